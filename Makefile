@@ -81,7 +81,7 @@ gpu-bundle: gpu-programs
 
 test:
 	tools/install-packages build test
-	$(MAKE) unit-test
+	$(MAKE) -j$$(nproc) --output-sync=target unit-test
 	$(MAKE) server-test
 
 # Chaos, fuzzing and sanitizers. Then the tests of each call on the versions of PostgreSQL between
@@ -109,10 +109,14 @@ test-all: test
 		$(MAKE) server-test PG_CONFIG=$$newest TESTS='-n 2 -m extra --timeout 1200'
 
 # Every directory under test/ with a Makefile holds C tests that need no server.
-unit-test:
-	set -e; for makefile in $(wildcard test/*/Makefile); do \
-		$(MAKE) -C $$(dirname $$makefile) check; \
-	done
+UNIT_TESTS = $(patsubst %/Makefile,%/check,$(wildcard test/*/Makefile))
+.PHONY: $(UNIT_TESTS)
+unit-test: $(UNIT_TESTS)
+$(UNIT_TESTS):
+	$(MAKE) -C $(@D) check
+
+# Both build the sanitized functions, so they must not run at once.
+test/gpu/check: test/functions/check
 
 TESTS ?= -n 3 -m 'not extra'
 server-test:
