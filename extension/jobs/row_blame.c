@@ -121,11 +121,16 @@ lc_run_for_rows(LcRowAction action, LcTableRow *rows, int count, void *arg)
 }
 
 char *
+lc_error_message(const char *doing, const ErrorData *error)
+{
+	return psprintf("could not %s: %s%s%s", doing, error->message,
+					error->detail != NULL ? ": " : "", error->detail != NULL ? error->detail : "");
+}
+
+char *
 lc_describe_error(const char *doing, const ErrorData *error)
 {
-	return lc_clip(psprintf("could not %s: %s%s%s (SQLSTATE %s)", doing, error->message,
-							error->detail != NULL ? ": " : "",
-							error->detail != NULL ? error->detail : "",
+	return lc_clip(psprintf("%s (SQLSTATE %s)", lc_error_message(doing, error),
 							unpack_sql_state(error->sqlerrcode)),
 				   MAX_DESCRIPTION_BYTES);
 }

@@ -21,4 +21,7 @@ extern bool lc_is_outage(const ErrorData *error);
 /* Returns an error's SQLSTATE, message and detail as one line, after these words. */
 extern char *lc_describe_error(const char *doing, const ErrorData *error);
 
+/* The same without the SQLSTATE, for an error that is raised again under that code. */
+extern char *lc_error_message(const char *doing, const ErrorData *error);
+
 #endif

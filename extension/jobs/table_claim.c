@@ -434,7 +434,7 @@ stop_job(TableClaim *claim, LcWork *work)
 	pass_over_job(claim);
 	if (lc_is_outage(claim->job_error))
 	{
-		claim->fetcher.outage = reason;
+		claim->fetcher.outage = lc_error_message(claim->job_error_doing, claim->job_error);
 		claim->fetcher.outage_code = claim->job_error->sqlerrcode;
 		return;
 	}

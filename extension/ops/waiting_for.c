@@ -29,7 +29,7 @@ typedef struct Backlog
 	bool has_waiter;
 	LcInstant claimed_at;
 	bool is_blocked;   /* all that is ready is in groups, behind delayed or dead items */
-	const char *brake; /* the part of the policy that keeps ready items from claims, or NULL */
+	const char *brake; /* the limit or rate that keeps ready items from claims, or NULL */
 } Backlog;
 
 /* Consumers take each token as it comes, so a bucket that is half empty counts as the limit. */
@@ -37,6 +37,17 @@ static bool
 is_running_dry(const LcState *state, const LcBucket *bucket, double rate)
 {
 	return rate > 0 && lc_bucket_deficit(bucket, rate, state->now) > lc_burst(rate) / 2;
+}
+
+/* Returns whether the queue has as many items or as much cost under lease as it allows. */
+static bool
+is_at_in_flight_limit(LcWork *work)
+{
+	const LcSettings *settings = lc_settings(work);
+	const LcQueue *queue = work->queue;
+
+	return queue->state.in_flight >= settings->max_in_flight || queue->cost_blocked ||
+		   queue->state.cost_in_flight >= settings->max_cost_in_flight;
 }
 
 /* Call with the lock held. */
@@ -51,6 +62,11 @@ read_policy(LcWork *work, int64 job_id, Backlog *backlog)
 
 	if (ready == 0)
 		return;
+	if (is_at_in_flight_limit(work))
+	{
+		backlog->brake = "in-flight limit";
+		return;
+	}
 	if (first.retry_at.us != LC_NEVER.us ||
 		(first.run != NULL &&
 		 (is_running_dry(state, &state->rates.items, asker.policy.items_per_second) ||

@@ -73,3 +73,19 @@ def test_a_workers_error_takes_the_right_to_see_workers(db, queue):
     queue.fill(1)
     report(queue, "w", "outage", "a secret")
     assert Queue(db.connect(user=role)).view("waiting_for") == "outage"
+
+
+@pytest.mark.parametrize("limit", ["max_in_flight", "max_cost_in_flight"])
+def test_the_queues_own_limit_is_a_reason(queue, reasons, limit):
+    report(queue, "w", "idle")
+    queue.call("alter_queue", **{limit: 5})
+    queue.fill(2, "'0' AS payload, 2 AS cost")
+    first = queue.claim()
+    queue.fill(9, "'0' AS payload, 2 AS cost")
+    assert queue.view("waiting_for") is None
+    job = queue.submit(3)
+    while queue.try_claim():
+        pass
+    assert reasons(job) == ("in-flight limit",) * 2
+    queue.call("complete", first.token)
+    assert queue.view("waiting_for") is None

@@ -1,5 +1,7 @@
 """What becomes of a batch when the server refuses its results."""
 
+import subprocess
+
 import pytest
 from harness import wait_until
 from worker.rig import SINK, words
@@ -70,6 +72,19 @@ def test_real_deadlock_is_retried(rig):
     worker.finish()
     rig.check_results()
     assert rig.sql.value("SELECT count(*) FROM first") == 1
+
+
+def test_doctor_names_the_process_that_holds_up_a_write(rig):
+    rig.submit(words(1))
+    rival = rig.database.connect()
+    rival.rows("BEGIN; LOCK outputs")
+    worker = rig.python("", "--until-empty")
+    doctor = ["lease-claim", "doctor", "-d", rig.database.conninfo, "--function", "minhash"]
+    finding = f"for a lock, behind process {rival.info.backend_pid}\n"
+    wait_until(lambda: finding in subprocess.run(doctor, capture_output=True, text=True).stdout)
+    rival.rows("COMMIT")
+    worker.finish()
+    rig.check_results()
 
 
 def test_conflict_that_never_passes_is_the_items(rig):

@@ -106,6 +106,12 @@ diagnosis_stoppages(PGconn *session, const char *queue)
 		" UNION ALL SELECT queue, false, format('job %s of \"%s\" has a %s', job, queue, waiting_for),"
 		"  'After a rename, call alter_job. If edits were missed, cancel it and submit another.'"
 		" FROM all_jobs WHERE waiting_for LIKE 'lost table%'"
+		" UNION ALL SELECT DISTINCT $1::text, false,"
+		"  format('lease-claim is waiting for a lock, behind process %s', holder),"
+		"  'It goes on once that transaction ends. End it if it was left behind.'"
+		" FROM pg_stat_activity, unnest(pg_blocking_pids(pid)) AS holder"
+		" WHERE datname = current_database() AND application_name = 'lease-claim'"
+		"  AND wait_event_type = 'Lock' AND query_start < now() - interval '1s'"
 		") AS stops WHERE $1::text IS NULL OR queue = $1 ORDER BY queue, what",
 		PARAMS(queue));
 }

@@ -39,7 +39,8 @@ PGresult *diagnosis_grant_statement(PGconn *session, const char *queue, const ch
 									const char *right);
 
 /*
- * Gives is_fatal, what and fix for each queue or job that stands still. queue may be NULL, for all.
+ * Gives is_fatal, what and fix for each queue or job that stands still, and for each process whose
+ * lock holds up a worker of any queue. queue may be NULL, for all.
  */
 PGresult *diagnosis_stoppages(PGconn *session, const char *queue);
 

@@ -165,6 +165,8 @@ add_claimed_batch(Intake *intake, Outcome *outcome)
 	}
 	supervisor->queue.is_old_schema = !claims_can_have_revisions(outcome->result);
 	outcome->result = NULL;
+	free(supervisor->claim_trouble);
+	supervisor->claim_trouble = NULL;
 	order_find_groups(batch);
 	fleet_add_batch(fleet, batch);
 	supervisor->totals.claimed += batch->count;
@@ -180,6 +182,11 @@ on_claimed(void *context, Outcome *outcome)
 	Intake *intake = claimer->intake;
 
 	intake->claims_in_flight--;
+	if (outcome->fault == FAULT_UNAVAILABLE)
+	{
+		set_error_text(&intake->supervisor->claim_trouble, bytes_of_string(outcome->error));
+		intake->supervisor->claim_trouble_at = clock_now();
+	}
 
 	/* Before ALTER EXTENSION UPDATE, no job can be passed over. */
 	if (claimer->passed_over_jobs && strcmp(outcome->sqlstate, UNDEFINED_FUNCTION) == 0)

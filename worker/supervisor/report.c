@@ -19,7 +19,18 @@
 /* Under a rate limit, short waits alternate with bursts of work. See steady_state(). */
 #define THROTTLING_LINGERS (2 * SECOND)
 
+/* A claim that keeps failing is repeated within this time, though others may come back empty. */
+#define CLAIM_TROUBLE_LINGERS (3 * SECOND)
+
 #define LONGEST_WAIT_AT_EXIT (500 * MILLISECOND)
+
+/* Returns whether the worker has nothing to do because its claims fail, as on a locked table. */
+static bool
+cannot_claim(const Supervisor *supervisor)
+{
+	return supervisor->claim_trouble != NULL && supervisor->fleet.batch_count == 0 &&
+		   clock_now() < supervisor->claim_trouble_at + CLAIM_TROUBLE_LINGERS;
+}
 
 /* Returns the worker's state at this moment, as lease_claim.workers names it. */
 static const char *
@@ -30,7 +41,7 @@ find_state(const Supervisor *supervisor, bool over)
 
 	if (fleet->stopping)
 		return over ? "stopped" : "stopping";
-	if (supervisor->write_trouble != NULL || fleet_is_in_outage(fleet))
+	if (supervisor->write_trouble != NULL || cannot_claim(supervisor) || fleet_is_in_outage(fleet))
 		return "outage";
 	FOR_EACH_RUNNER (runner, fleet)
 	{
@@ -60,6 +71,8 @@ find_last_error(const Supervisor *supervisor, const char *state)
 		return fleet->failure;
 	if (supervisor->write_trouble)
 		return supervisor->write_trouble;
+	if (cannot_claim(supervisor))
+		return supervisor->claim_trouble;
 	if (fleet->last_throttling && strcmp(state, "throttled") == 0)
 		return fleet->last_throttling;
 	return fleet->last_error;
@@ -131,8 +144,9 @@ send_report(Reporter *reporter, Link *link, const char *state)
 	char *stored_error = error ? text_copy(text_before_traceback(error), repertoire) : NULL;
 	char *function = name_function(settings, repertoire);
 	Micros now = clock_now();
-	bool error_is_present =
-		error == supervisor->fleet.failure || error == supervisor->write_trouble;
+	bool error_is_present = error == supervisor->fleet.failure ||
+							error == supervisor->write_trouble ||
+							error == supervisor->claim_trouble;
 	Micros error_age = error_is_present ? 1 : MAX(now - supervisor->fleet.last_error_at, 1);
 	double seconds = advance_snapshots(reporter);
 	char *busy = list_shares(reporter, ACTIVITY_BUSY, seconds);

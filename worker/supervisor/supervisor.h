@@ -51,6 +51,8 @@ typedef struct Supervisor
 
 	Totals totals;
 	char *write_trouble; /* why writes fail for a reason that is not in the rows, or NULL */
+	char *claim_trouble; /* why a claim failed since the last one that brought items, or NULL */
+	Micros claim_trouble_at;
 	Micros stopping_since;
 	bool has_logged_failure;
 	int exit_status;

@@ -80,6 +80,12 @@ const KINDS = new Map(Object.entries({
     setsPace: true,
     sentence: "Items go no faster than the queue's own rate limit.",
   }),
+  "in-flight limit": () => ({
+    tone: "calm",
+    label: "at its limit",
+    setsPace: true,
+    sentence: "The queue has as much under lease as it allows, so the rest waits for those leases.",
+  }),
   "group limit": () => ({
     tone: "calm",
     label: "at its limit",
