@@ -63,3 +63,27 @@ def test_each_devices_time_is_reported(rig):
     [(busy, starved)] = wait_until(lambda: rig.sql.rows(shares))
     idle = busy.index(0)
     assert len(busy) == 2 and starved[idle] > starved[1 - idle]
+
+
+def test_a_process_logs_one_traceback_however_often_a_batch_is_halved(rig):
+    rig.submit(words(64, bad=[3, 40]))
+    worker = rig.drain('assert "bad" not in batch.inputs')
+    rig.check_results(dead=[3, 40])
+    assert worker.log().count("Traceback") == len({pid for *_, pid in rig.runs()})
+
+
+def test_a_locked_source_is_an_outage_that_names_the_lock(rig):
+    rig.sql.rows("CREATE TABLE pages AS SELECT n AS id, 'w' AS body FROM generate_series(1, 9) n")
+    rig.sql.rows("ALTER TABLE pages ADD PRIMARY KEY (id)")
+    rig.sql.rows("SELECT submit_table('q', 'pages', input => 'body')")
+    rival = rig.database.connect()
+    rival.rows("BEGIN; LOCK pages")
+    rig.python()
+    reason = (
+        "outage: could not fetch the job's rows: canceling statement due to lock timeout"
+        " (SQLSTATE 55P03)"
+    )
+    wait_until(lambda: rig.sql.value("SELECT waiting_for FROM jobs") == reason)
+    rival.rows("COMMIT")
+    rig.wait_for("done", 9)
+    wait_until(lambda: rig.sql.row("SELECT state, last_error FROM workers") == ("idle", None))

@@ -16,6 +16,8 @@ MAX_SNOOZE_SECONDS = 3650 * 86400
 MAX_MESSAGE_CHARS, MAX_PART_CHARS, MAX_TRACEBACK_CHARS = 2000, 500, 5000
 TRACEBACK_MARK = "\n\f\n"
 
+printed_ways: set[object] = set()
+
 
 def seconds_in(delay: float | timedelta) -> float:
     return delay.total_seconds() if isinstance(delay, timedelta) else float(delay)
@@ -96,6 +98,15 @@ def describe_in_full(error: BaseException) -> str:
     if len(text) > MAX_TRACEBACK_CHARS:
         text = "Traceback (its end only):\n" + text[-MAX_TRACEBACK_CHARS:].partition("\n")[2]
     return f"{describe(error)[:MAX_MESSAGE_CHARS]}{TRACEBACK_MARK}{text}"
+
+
+def print_once(error: BaseException) -> None:
+    """Prints one traceback for each way of failing, since a million items may fail alike."""
+    lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    way = (type(error), *lines[:20])
+    if not isinstance(error, ItemError) and snooze_in(error) is None and way not in printed_ways:
+        printed_ways.add(way)
+        traceback.print_exception(type(error), error, error.__traceback__)
 
 
 def members_of(error: BaseException) -> tuple[BaseException, ...]:

@@ -6,14 +6,13 @@ import ast
 import functools
 import inspect
 import textwrap
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 from . import process, wire
 from .batch import Item
 from .board import RETURNED, Board, OpenPiece
-from .errors import ItemError, JobError, answer_for, ending_for, snooze_in
+from .errors import JobError, answer_for, ending_for, print_once
 
 
 class Handler:
@@ -23,7 +22,6 @@ class Handler:
         self.handle = handle
         self.board = board
         self.never_returns = never_returns(handle)
-        self.printed: set[object] = set()
 
     def note_output(self, open_piece: OpenPiece, place: int, output: Any) -> bool:
         """Answers the item with what the handler returned, and returns whether frames went out.
@@ -58,23 +56,11 @@ class Handler:
             return True
         ending = ending_for(error)
         if ending.status in (wire.BATCH_FAILED, wire.POISONED):
-            self.print_once(error)
+            print_once(error)
         if ending.status == wire.BATCH_FAILED:
             return self.board.answer_item(open_piece, place, answer_for(error))
         self.board.stop_item(open_piece, ending)
         return True
-
-    def print_once(self, error: BaseException) -> None:
-        """Prints one traceback for each way of failing, since a million items may fail alike."""
-        lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        way = (type(error), *lines[:20])
-        if (
-            not isinstance(error, ItemError)
-            and snooze_in(error) is None
-            and way not in self.printed
-        ):
-            self.printed.add(way)
-            process.print_traceback(error)
 
 
 def function_of(handle: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import process, wire
 from .batch import Batch, batch_of
-from .errors import ItemError, answer_for, describe_in_full, ending_for, snooze_in
+from .errors import ItemError, answer_for, describe_in_full, ending_for, print_once, snooze_in
 from .rows import answers_for
 
 
@@ -57,7 +57,7 @@ def run_piece(
             return [answer_for(error)] * piece.count, wire.Ending(wire.OK)
         ending = ending_for(error)
         if ending.status in (wire.BATCH_FAILED, wire.POISONED):
-            process.print_traceback(error)
+            print_once(error)
             ending = ending._replace(message=describe_in_full(error))
         return [], ending
     if process.is_forked_child:
