@@ -20,7 +20,9 @@ FROM candidates
 WHERE similarity >= 0.8;
 
 \echo
-SELECT format('Pairs of paragraphs that are at least 80%% alike: %s', count(*)) FROM pairs;
+SELECT format('Paragraphs that are at least 80%% like another: %s', count(DISTINCT paragraph))
+FROM pairs, unnest(ARRAY[one, other]) AS paragraph;
+SELECT 'Some of the pairs, with exact copies last:' FROM pairs LIMIT 1;
 
 -- Those that differ, are short enough to read and come from different files are the most telling.
 SELECT format(E'\n  %s%% alike\n  %s:%s\n      %s\n  %s:%s\n      %s', round(100 * similarity),

@@ -48,7 +48,7 @@ def test_reads_or_names_each_file_and_survives_the_kill(tmp_path):
     totals = dict(re.findall(r"^(\w.*): +(\d+)$", done.stdout, re.MULTILINE))
     assert int(totals.pop("Queue rows inserted")) > 7
     assert totals == {
-        "Pairs of paragraphs that are at least 80% alike": "6",
+        "Paragraphs that are at least 80% like another": "7",
         "Items": "7",
         "Results": "7",
         "Results committed twice": "0",
