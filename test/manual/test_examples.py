@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+from harness import Queue
 from harness.manual import DOCS, code_blocks
 
 PAGES = [*DOCS.parent.glob("*.md"), *DOCS.glob("*.md")]
@@ -40,6 +41,16 @@ def follow(db, page, heading):
 def test_example_prints_what_the_manual_shows(db, page, heading):
     assert "text" in dict(code_blocks(page, heading))
     follow(db, page, heading)
+
+
+@pytest.mark.parametrize("policy", [{"ordered": True}, {"group_max_in_flight": 4}])
+def test_the_chained_consumer_also_drains_groups(db, policy):
+    queue = Queue(db.connect(), "resize").create()
+    queue.call("set_policy", **policy)
+    queue.fill(250, "'0' AS payload, g % 3 AS group_key")
+    consumer = dict(code_blocks("consumers.md", "One commit for each batch"))["python"]
+    db.run(sys.executable, "-c", consumer)
+    assert queue.view("done") == 250
 
 
 def test_the_examples_on_items_follow_on_from_each_other(db):
