@@ -135,8 +135,11 @@ class Faults:
 
             # It leaves without reading the last of the WAL, which no client was told had committed.
             send(signal.SIGTERM)
-        self.servers.promote_standby()
+        old_primary = self.servers.promote_standby()
         self.cast.follow_primary()
+
+        # Last, as removing its files can take a minute on a busy disk.
+        old_primary.destroy()
 
     def worker(self):
         worker = self.random.choice(self.cast.having(role="worker"))

@@ -128,11 +128,11 @@ class Servers:
         return processes.frozen(pid, processes.child_of(postmaster))
 
     def promote_standby(self):
-        """The primary has stopped."""
+        """The primary has stopped. Returns it, for the caller to destroy."""
         self.standby.promote()
         old, self.primary, self.standby = self.primary, self.standby, None
         shutil.copy(old.log_file, self.directory / f"server{self.generation - 1}.log")
-        old.destroy()
+        return old
 
     def logs(self):
         retired = [path.read_text(errors="replace") for path in self.directory.glob("server*.log")]
