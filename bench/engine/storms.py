@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,18 +53,33 @@ def reminders(count: int, first_due: str, shuffled: bool) -> str:
     return f"'0'::jsonb AS payload, {first_due} + {place} * interval '1 ms' AS run_at"
 
 
-def cycle_rate(
-    database: Database, rounds: int, prepare: Callable[[], None] = lambda: None
-) -> float:
-    """Items claimed and completed a second on queue q, at batch 100. It is the median round."""
-    rates = []
-    for _ in range(rounds):
-        with database.connect() as sql:
-            Queue(sql).fill(READY_ITEMS, f"{PAYLOAD} AS payload")
-            sql.rows("CHECKPOINT")
-        prepare()
-        rates.append(drive(database, LEASE_CLAIM, 100, 4, 600).rate)
-    return statistics.median(rates)
+def cycle_rate(database: Database, prepare: Callable[[], None] = lambda: None) -> float:
+    """Items claimed and completed a second on queue q, at batch 100."""
+    with database.connect() as sql:
+        Queue(sql).fill(READY_ITEMS, f"{PAYLOAD} AS payload")
+        sql.rows("CHECKPOINT")
+    prepare()
+    return drive(database, LEASE_CLAIM, 100, 4, 600).rate
+
+
+def compare_with_empty_server(
+    cluster: Cluster, databases: dict[str, Database], rounds: int
+) -> None:
+    """The cases take turns with a second server, since the machine's speed wanders."""
+    rates = defaultdict(list)
+    with server() as idle, scratch_database(idle) as empty:
+        Queue(empty.connect()).create()
+        for _ in range(rounds):
+            rates["An empty server"].append(cycle_rate(empty))
+            for name, database in databases.items():
+                rates[name].append(cycle_rate(database))
+                rates[f"{name}, paged out"].append(cycle_rate(database, lambda: page_out(cluster)))
+    medians = {name: statistics.median(each) for name, each in rates.items()}
+    rows = [
+        [name, f"{rate:,.0f}", f"{rate / medians['An empty server']:.0%}"]
+        for name, rate in medians.items()
+    ]
+    print_table("Claim and complete, batch 100", ["On", "Items/s", "Of that"], rows)
 
 
 def page_out(cluster: Cluster) -> None:
@@ -121,7 +137,6 @@ def timers(options: Namespace) -> None:
         other = cluster.create_database("other")
         for database in large, other:
             Queue(database.connect()).create()
-        empty = cycle_rate(other, options.rounds)
 
         columns = reminders(count, "now() + '1 day'", not options.in_order)
         row = beside_renewals(large, "", lambda: Queue(large.connect()).fill(count, columns))
@@ -131,12 +146,9 @@ def timers(options: Namespace) -> None:
             f" {Queue(large.connect()).view('memory_bytes') / 2**20:,.0f} MB",
             flush=True,
         )
-        rows = [["An empty server", f"{empty:,.0f}", "100%"]]
-        for name, database in ("That queue", large), ("Another queue", other):
-            for state, prepare in ("", lambda: None), (", paged out", lambda: page_out(cluster)):
-                rate = cycle_rate(database, options.rounds, prepare)
-                rows.append([name + state, f"{rate:,.0f}", f"{rate / empty:.0%}"])
-        print_table("Claim and complete, batch 100", ["On", "Items/s", "Of that"], rows)
+        compare_with_empty_server(
+            cluster, {"That queue": large, "Another queue": other}, options.rounds
+        )
         print("\n" + load_beside_another(cluster, large, other), flush=True)
         _, seconds, slowest = beside_renewals(
             large, "", lambda: Queue(large.connect()).call("purge")
