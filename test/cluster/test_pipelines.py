@@ -53,6 +53,7 @@ def pipeline(sql, feed=BY_ADD):
 
 
 def settle(*stages):
+    """It skips a job that the background worker is busy with, so poll for what it brings about."""
     for stage in stages:
         stage.call("maintain")
 
@@ -76,7 +77,8 @@ def test_stages_end_in_turn(sql, feed):
     assert c.show("state, open, waiting_for") == ("running", True, f"upstream job {b.id}")
     a.work()
     settle(a, b, c)
-    assert (b.show("open"), c.show("open")) == (False, True)
+    wait_until(lambda: not b.show("open"))
+    assert c.show("open")
     b.work()
     c.work()
     c.reach("done")
@@ -193,7 +195,7 @@ def test_a_redrive_opens_the_later_stages_again(sql):
     for stage in (a, b, c):
         stage.work()
         settle(stage, stage)
-    settle(c)
+    c.reach("done")
     assert [s.show() for s in (a, b, c)] == ["done_with_errors", "done", "done"]
     with sql.transaction(force_rollback=True):
         a.call("redrive")
@@ -223,7 +225,8 @@ def test_a_stage_that_follows_a_table_closes_with_every_row_and_stays_closed(sql
     a.work()
     settle(a, b)
     b.work()
-    assert b.show() == "done" and sql.column("SELECT key FROM out ORDER BY 1") == [2, 3]
+    b.reach("done")
+    assert sql.column("SELECT key FROM out ORDER BY 1") == [2, 3]
     a.call("redrive")
     assert b.show() == "done"
 
