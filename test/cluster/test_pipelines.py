@@ -102,7 +102,9 @@ def test_a_job_waits_for_all_its_upstream_jobs(sql):
     a, b = (Stage(sql, name).begin(1, "SELECT") for name in "ab")
     a.work()
     settle(a)
-    c = Stage(sql, "c").begin(0, None, open=True).after(a).after(b, a)
+    c = Stage(sql, "c").begin(0, None, open=True)
+    with sql.transaction():  # a has finished, so c would close on that link alone
+        c.after(a).after(b, a)
     a.call("purge_jobs")
     settle(b, c)
     assert c.show("open, upstream, waiting_for") == (True, [a.id, b.id], f"upstream job {b.id}")
