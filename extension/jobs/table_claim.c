@@ -429,7 +429,7 @@ pass_over_job(TableClaim *claim)
 static void
 stop_job(TableClaim *claim, LcWork *work)
 {
-	char *reason = lc_describe_error(claim->job_error_doing, claim->job_error);
+	char *reason;
 
 	pass_over_job(claim);
 	if (lc_is_outage(claim->job_error))
@@ -438,6 +438,7 @@ stop_job(TableClaim *claim, LcWork *work)
 		claim->fetcher.outage_code = claim->job_error->sqlerrcode;
 		return;
 	}
+	reason = lc_describe_error(claim->job_error_doing, claim->job_error);
 	claim->fetcher.has_changed_queue = true;
 	if (lc_job_pause(work, claim->definition.id, reason))
 		ereport(WARNING, errmsg("job " INT64_FORMAT " is paused: %s", claim->definition.id, reason),
