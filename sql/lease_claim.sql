@@ -894,7 +894,8 @@ SELECT id AS job, queue COLLATE "default", name COLLATE "default", params,
             (SELECT split_part(error, E'\n', 1) FROM job_flags WHERE job = counted.id))
         WHEN state = 'running' OR state IS NULL THEN waiting_for(queue, id) END AS waiting_for,
     (SELECT array_agg(upstream ORDER BY upstream) FROM job_link WHERE job = counted.id) AS upstream,
-    caught_up(queue, id)
+    CASE WHEN finished_at IS NULL THEN caught_up(queue, id)
+        ELSE state <> 'cancelled' END AS caught_up
 FROM (
     SELECT job.*, queue.name AS queue, status.*, NULL::timestamptz AS finished_at,
         (totals(queue.name, job.id)).*

@@ -189,6 +189,18 @@ def test_keys_stay_held_and_the_backfill_goes_on(start, new_cluster, event):
     assert_converges(queue)
 
 
+@pytest.mark.parametrize(("ending", "caught_up"), [("close_job", True), ("cancel_job", False)])
+def test_a_finished_job_has_caught_up_unless_it_was_cancelled(db, ending, caught_up):
+    queue = prepare(db, 1)
+    job = follow(queue)
+    assert_converges(queue)
+    with queue.sql.transaction():
+        queue.sql.rows(f"SELECT {ending}(%s)", job)
+        assert queue.job(job, "caught_up") is caught_up
+    wait_until(lambda: queue.job(job, "finished_at"))
+    assert queue.job(job, "caught_up") is caught_up
+
+
 def test_a_table_that_is_restored_alone_feeds_no_job_of_the_same_id(db, shared_cluster):
     follow(prepare(db, 1))
     other = shared_cluster.create_database(f"{db.name}_other")
