@@ -78,8 +78,7 @@ count_claimable(LcWork *work, int32 min_items)
 
 	if (asker.policy.items_per_second > 0)
 		outlook.wanted = Min(outlook.wanted, (int64) lc_burst(asker.policy.items_per_second));
-	if (settings->paused || queue->cost_blocked ||
-		state->cost_in_flight >= settings->max_cost_in_flight)
+	if (settings->paused || lc_is_at_cost_limit(work))
 		return outlook;
 
 	admission = lc_admit_first(work, &asker);

@@ -39,17 +39,6 @@ is_running_dry(const LcState *state, const LcBucket *bucket, double rate)
 	return rate > 0 && lc_bucket_deficit(bucket, rate, state->now) > lc_burst(rate) / 2;
 }
 
-/* Returns whether the queue has as many items or as much cost under lease as it allows. */
-static bool
-is_at_in_flight_limit(LcWork *work)
-{
-	const LcSettings *settings = lc_settings(work);
-	const LcQueue *queue = work->queue;
-
-	return queue->state.in_flight >= settings->max_in_flight || queue->cost_blocked ||
-		   queue->state.cost_in_flight >= settings->max_cost_in_flight;
-}
-
 /* Call with the lock held. */
 static void
 read_policy(LcWork *work, int64 job_id, Backlog *backlog)
@@ -62,7 +51,7 @@ read_policy(LcWork *work, int64 job_id, Backlog *backlog)
 
 	if (ready == 0)
 		return;
-	if (is_at_in_flight_limit(work))
+	if (state->in_flight >= lc_settings(work)->max_in_flight || lc_is_at_cost_limit(work))
 	{
 		backlog->brake = "in-flight limit";
 		return;

@@ -125,6 +125,13 @@ lc_settings(const LcWork *work)
 	return work->settings != NULL ? work->settings : &work->queue->settings;
 }
 
+bool
+lc_is_at_cost_limit(const LcWork *work)
+{
+	return work->queue->cost_blocked ||
+		   work->queue->state.cost_in_flight >= lc_settings(work)->max_cost_in_flight;
+}
+
 LcAsker
 lc_asker(const LcWork *work)
 {

@@ -19,6 +19,9 @@ extern void lc_count_at_commit(LcWork *work, int64 job, const LcTally *tally);
  */
 extern const LcSettings *lc_settings(const LcWork *work);
 
+/* Returns whether max_cost_in_flight leaves no room for the next item. */
+extern bool lc_is_at_cost_limit(const LcWork *work);
+
 /* Returns whether a preview covers the items of this job. It is for LcStepKind.preview. */
 extern bool lc_previews(const LcPreview *preview, int64 job);
 
