@@ -65,11 +65,15 @@ def cycle_rate(database: Database, prepare: Callable[[], None] = lambda: None) -
 def compare_with_empty_server(
     cluster: Cluster, databases: dict[str, Database], rounds: int
 ) -> None:
-    """The cases take turns with a second server, since the machine's speed wanders."""
+    """The cases take turns with a second server, since the machine's speed wanders.
+
+    A turn lasts a few seconds, and two of the same case can differ by more than the cases do. So a
+    round has three turns of each.
+    """
     rates = defaultdict(list)
     with server() as idle, scratch_database(idle) as empty:
         Queue(empty.connect()).create()
-        for _ in range(rounds):
+        for _ in range(3 * rounds):
             rates["An empty server"].append(cycle_rate(empty))
             for name, database in databases.items():
                 rates[name].append(cycle_rate(database))
