@@ -331,7 +331,7 @@ lease_claim_launcher_main(Datum arg)
 		{
 			lc_alarm_clear_if_past();
 			lc_alarm_set_by(launch_due_tasks());
-			lc_memory_shrink();
+			lc_memory_shrink_when_quiet();
 		}
 		if (!ShutdownRequestPending)
 			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

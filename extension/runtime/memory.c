@@ -175,6 +175,12 @@ lc_memory_shrink(void)
 	lc_overflow_shrink(needs_overflow());
 }
 
+void
+lc_memory_shrink_when_quiet(void)
+{
+	lc_overflow_shrink_when_quiet(needs_overflow());
+}
+
 bool
 lc_memory_can_delay(void)
 {

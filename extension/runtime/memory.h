@@ -27,6 +27,9 @@ extern void lc_memory_make_room(void);
 /* Gives back the disk space that the overflow file no longer needs. */
 extern void lc_memory_shrink(void);
 
+/* The same for the launcher, which does it a little at a time, and not beside a bulk call. */
+extern void lc_memory_shrink_when_quiet(void);
+
 /* Returns whether a failed item may wait for its retry, for which it may need a run of its own. */
 extern bool lc_memory_can_delay(void);
 

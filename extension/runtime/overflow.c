@@ -29,6 +29,7 @@
 #define TRANCHE "LeaseClaimOverflow"
 #define FILE_NAME "lease_claim.overflow"
 #define SPARE_BYTES ((size_t) 8 * 1024 * 1024)
+#define SHRINK_DELAY_US USECS_PER_SEC
 
 /* See choose_page_bytes(). */
 #define SMALLEST_PAGE_BYTES ((size_t) 8 * 1024)
@@ -202,7 +203,18 @@ lc_overflow_free(void *object)
 				 lc_pool_used(shared->pool) == 0;
 	LWLockRelease(shared->lock);
 	if (can_shrink)
-		lc_launcher_wake_by(lc_after(lc_now(), USECS_PER_SEC));
+		lc_launcher_wake_by(lc_after(lc_now(), SHRINK_DELAY_US));
+}
+
+static size_t
+count_empty_pages(void)
+{
+	size_t count;
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	count = lc_pool_count_pages(shared->pool, LC_EMPTY_PAGES);
+	LWLockRelease(shared->lock);
+	return count;
 }
 
 /* Takes a page off the list if the number of empty pages is in [least, most]. Else returns NULL. */
@@ -241,7 +253,6 @@ bool
 lc_overflow_grow(void)
 {
 	int error = 0;
-	bool has_room;
 	char *page;
 
 	if (region == NULL)
@@ -254,26 +265,59 @@ lc_overflow_grow(void)
 		shared->error = error;
 		LWLockRelease(shared->lock);
 	}
-	LWLockAcquire(shared->lock, LW_SHARED);
-	has_room = lc_pool_count_pages(shared->pool, LC_EMPTY_PAGES) > 0;
-	LWLockRelease(shared->lock);
-	return has_room;
+	return count_empty_pages() > 0;
 }
 
-/* A file system that cannot punch holes keeps the space, and reserving it again does nothing. */
+/*
+ * Makes an empty page hollow. Returns false if none is left to give back. A file system that cannot
+ * punch holes keeps the space, and reserving it again does nothing.
+ */
+static bool
+give_back_page(bool keep_spare)
+{
+	char *page = take_page_if(LC_EMPTY_PAGES, keep_spare ? spare_pages() + 1 : 1, SIZE_MAX);
+
+	if (page == NULL)
+		return false;
+	(void) fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, page - region, page_bytes);
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	lc_pool_add_page(shared->pool, LC_HOLLOW_PAGES, page);
+	shared->error = 0;
+	LWLockRelease(shared->lock);
+	return true;
+}
+
 void
 lc_overflow_shrink(bool keep_spare)
 {
-	char *page;
+	while (give_back_page(keep_spare))
+		continue;
+}
 
-	while ((page = take_page_if(LC_EMPTY_PAGES, keep_spare ? spare_pages() + 1 : 1, SIZE_MAX)) !=
-		   NULL)
+/*
+ * While the kernel punches a hole, which may wait for the disk, it holds up every page fault on the
+ * file. A call that is freeing runs by the million takes such faults with its queue locked, so
+ * renewals would wait for the disk too. Hence we let it finish first.
+ */
+void
+lc_overflow_shrink_when_quiet(bool keep_spare)
+{
+	static size_t empty_before;
+	static LcInstant quiet_at;
+
+	if (count_empty_pages() > empty_before + spare_pages())
 	{
-		(void) fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, page - region,
-						 page_bytes);
-		LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-		lc_pool_add_page(shared->pool, LC_HOLLOW_PAGES, page);
-		shared->error = 0;
-		LWLockRelease(shared->lock);
+		empty_before = count_empty_pages();
+		quiet_at = lc_after(lc_now(), SHRINK_DELAY_US);
 	}
+	if (!lc_has_come(quiet_at, lc_now()))
+	{
+		lc_alarm_set_by(quiet_at);
+		return;
+	}
+
+	/* Stop when the launcher has other work. It comes back here after that. */
+	while (give_back_page(keep_spare) && !lc_has_come(lc_alarm_time(), lc_now()))
+		continue;
+	empty_before = count_empty_pages();
 }

@@ -31,4 +31,7 @@ extern bool lc_overflow_grow(void);
 /* Gives empty pages back to the file system: all, or all but the spare room. Hold no LWLock. */
 extern void lc_overflow_shrink(bool keep_spare);
 
+/* The same for the launcher, but it waits while pages are being emptied quickly. */
+extern void lc_overflow_shrink_when_quiet(bool keep_spare);
+
 #endif

@@ -60,6 +60,16 @@ def test_runs_overflow_survive_a_crash_and_give_their_space_back(start):
     assert overflow(queue.sql, "file_bytes") == 0
 
 
+def test_a_file_that_empties_all_at_once_shrinks_afterwards(start):
+    """More than the spare room is freed, so the launcher puts the shrinking off."""
+    _, db = start(lc_memory="256kB")
+    queue = Queue(db.connect()).create()
+    queue.fill(200_000, OWN_TIMES)
+    assert overflow(queue.sql, "used_bytes") > 16e6
+    queue.call("purge")
+    wait_until(lambda: overflow(queue.sql, "file_bytes") == 0)
+
+
 def test_items_with_their_own_times_come_due_in_order(queue):
     queue.fill(
         2000, "to_jsonb(g) AS payload, clock_timestamp() + g % 50 * interval '9 ms' AS run_at"
