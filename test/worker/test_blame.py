@@ -28,7 +28,10 @@ def test_one_overlong_input_in_ten_thousand(rig):
     rig.drain('if "bad" in batch.inputs: raise ValueError("too long")', "--batch", 1000)
     rig.check_results(dead=[6543])
     assert rig.dead()[0][2] == "ValueError: too long"
-    assert len({pid for *_, pid in rig.runs()}) == 1
+
+    # Halving keeps the process. A fresh one has the last try if no sound item is left by then.
+    first = rig.runs()[0][-1]
+    assert [items for *_, items, pid in rig.runs() if pid != first] in ([], [1])
 
 
 @pytest.mark.parametrize("devices", ["cpu", "cpu:2"])
