@@ -175,7 +175,8 @@ def test_a_restart_and_a_standby(new_cluster, new_cli):
     terminal = new_cli(database).on_terminal("status", "--watch", "--interval=20ms")
     terminal.wait_for("3 ready")
     primary.stop()
-    wait_until(lambda: "reconnecting" in (text := terminal.text()) and "3 ready" not in text)
+    terminal.wait_for("reconnecting")
+    wait_until(lambda: "3 ready" not in terminal.text())
     primary.start()
     terminal.wait_for("3 ready")
 
