@@ -79,15 +79,6 @@ remember_reading(Watcher *watcher, json_t *status)
 	readings[0] = (Reading){status, clock_now()};
 }
 
-/*
- * A server that is stopping may say so in a notice. Printed, that would move the cursor, and each
- * redraw would then leave the top of the old page on the screen.
- */
-static void
-drop_notice(void *unused, const PGresult *notice)
-{
-}
-
 /* Takes a reading, after connecting again if need be. Returns false if there is no connection. */
 static bool
 take_reading(Watcher *watcher)
@@ -103,8 +94,10 @@ take_reading(Watcher *watcher)
 		if (PQstatus(watcher->session) != CONNECTION_OK)
 			return false;
 	}
+
+	/* Printing a notice, such as a stopping server's, would leave a stale line above the page. */
 	if (given.watch && !given.json)
-		PQsetNoticeReceiver(watcher->session, drop_notice, NULL);
+		database_ignore_notices(watcher->session);
 	result = status_reading_take(watcher->session, given.queue, watcher->job, given.all);
 	if (PQstatus(watcher->session) != CONNECTION_OK && (given.watch || given.wait))
 	{

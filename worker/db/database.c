@@ -172,6 +172,17 @@ database_connect(const char *conninfo, bool writable)
 	return connection;
 }
 
+static void
+ignore_notice(void *context, const PGresult *notice)
+{
+}
+
+void
+database_ignore_notices(PGconn *connection)
+{
+	PQsetNoticeReceiver(connection, ignore_notice, NULL);
+}
+
 PGresult *
 database_query(PGconn *connection, const char *sql, int count, const char *const *values)
 {

@@ -22,6 +22,9 @@ PGconn *database_try_connect(const char *conninfo, bool writable);
 /* Does the same, but exits on failure. */
 PGconn *database_connect(const char *conninfo, bool writable);
 
+/* Discards the server's notices, which libpq would print. */
+void database_ignore_notices(PGconn *connection);
+
 /* Runs a statement with text parameters and results. Exits on failure. */
 PGresult *database_query(PGconn *connection, const char *sql, int count, const char *const *values);
 

@@ -72,11 +72,6 @@ take_idle(void)
 	}
 }
 
-static void
-ignore_notice(void *context, const PGresult *notice)
-{
-}
-
 PGconn *
 pool_take(char **error)
 {
@@ -94,7 +89,7 @@ pool_take(char **error)
 	connection = database_try_connect(pool_conninfo, false);
 	if (PQstatus(connection) == CONNECTION_OK)
 	{
-		PQsetNoticeReceiver(connection, ignore_notice, NULL);
+		database_ignore_notices(connection);
 		return connection;
 	}
 	*error = database_connection_error(connection);
