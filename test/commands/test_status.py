@@ -176,7 +176,7 @@ def test_a_restart_and_a_standby(new_cluster, new_cli):
     terminal.wait_for("3 ready")
     primary.stop()
     terminal.wait_for("reconnecting")
-    wait_until(lambda: "3 ready" not in terminal.text())
+    wait_until(lambda: "reconnecting" in (text := terminal.text()) and "3 ready" not in text)
     primary.start()
     terminal.wait_for("3 ready")
 

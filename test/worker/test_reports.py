@@ -61,7 +61,8 @@ def test_each_devices_time_is_reported(rig):
     rig.python("", "--device", "cpu:2")
 
     # Starting up counts as neither, and one device may take longer over it than the other.
-    shares = "SELECT busy, starved FROM workers WHERE 0.5 < ANY (busy) AND 0.5 < ANY (starved)"
+    shares = """SELECT busy, starved FROM workers
+        WHERE state = 'working' AND 0.5 < ANY (busy) AND 0.5 < ANY (starved)"""
     [(busy, starved)] = wait_until(lambda: rig.sql.rows(shares))
     idle = busy.index(0)
     assert len(busy) == 2 and starved[idle] > starved[1 - idle]
