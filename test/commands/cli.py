@@ -34,9 +34,15 @@ class Terminal:
         return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
 
     def wait_for(self, part):
-        wait_until(lambda: part in self.text() or self.process.poll() is not None, what=part)
-        assert part in (text := self.text())
-        return text
+        """Returns the screen that showed the part. A later one may be half redrawn."""
+
+        def screen_with_part():
+            has_exited = self.process.poll() is not None
+            text = self.text()
+            assert part in text or not has_exited
+            return text if part in text else None
+
+        return wait_until(screen_with_part, what=part)
 
 
 class Cli:

@@ -168,6 +168,17 @@ def test_wait(sql, cli, queue, ending, status):
     assert waiter.returncode == status
 
 
+def test_notices_stay_out_of_a_redrawn_page(cli, queue):
+    chatty = {"PGOPTIONS": "-c log_duration=on -c client_min_messages=log"}
+    assert "duration" in cli.run("status", env=chatty).stderr
+    terminal = cli.on_terminal("status", "--watch", env=chatty)
+    terminal.wait_for("0 ready")
+    terminal.received = b""
+    queue.fill(3)
+    terminal.wait_for("3 ready")
+    assert b"duration" not in terminal.received
+
+
 def test_a_restart_and_a_standby(new_cluster, new_cli):
     primary = new_cluster().init().start()
     database = primary.create_database("watched")
