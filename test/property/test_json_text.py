@@ -34,7 +34,10 @@ def test_packed_payloads_read_as_jsonb_does(db):
     def check(payloads):
         texts = [json.dumps(payload) for payload in payloads]
         queue.sql.rows("SELECT enqueue_many('q', %s::jsonb[])", texts)
-        packed = queue.sql.value("SELECT payloads::text[] FROM claim_batch('q', 1000)")
+        # A lease that was left would expire, and its items would turn up in a later example.
+        packed = queue.sql.value(
+            "SELECT payloads::text[] FROM claim_batch('q', 1000), complete('q', lease)"
+        )
         assert packed == queue.sql.value("SELECT %s::jsonb[]::text[]", texts)
 
     check()
