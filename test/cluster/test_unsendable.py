@@ -16,7 +16,8 @@ def claim_all(sql, claim):
     return ids
 
 
-def test_a_payload_whose_text_is_too_large(queue):
+def test_a_payload_whose_text_is_too_large(sql):
+    queue = Queue(sql).create(ttl="1 hour")
     for _ in range(2):
         queue.enqueue()
         queue.sql.rows("SELECT enqueue('q', to_jsonb(array_fill(1e131071, '{8200}')))")
